@@ -44,11 +44,11 @@ BLOWS = (
     "kill compaction",
 )
 TRANSFORM = """
-import os, re
+import os, time
 
 def transform(record, properties):
-    if "backtrack" in record:
-        re.fullmatch("(a+)+b", "a" * 99)
+    if "stuck" in record:
+        time.sleep(3600)
     if "fatal" in record:
         os._exit(1)
     return record

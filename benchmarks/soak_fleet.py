@@ -78,9 +78,7 @@ class SoakFleet:
 
     def poisons(self) -> list[bytes]:
         """One event on which the transform never returns, and one on which it ends the process."""
-        made = [
-            json.dumps({"deviceId": "poison", name: len(self.poisoned)}).encode() for name in ("backtrack", "fatal")
-        ]
+        made = [json.dumps({"deviceId": "poison", name: len(self.poisoned)}).encode() for name in ("stuck", "fatal")]
         self.poisoned += made
         return made
 
