@@ -13,6 +13,9 @@ const context = () => ({ contextId: "arm", contextID: "arm", startTime: new Date
 const key1 = randomBytes(32);
 const accounts = { getAccount: (name) => ({ name, key1 }) };
 
+/** Azurite's telemetry is never turned on here, and loading it would take a third of Azurite's start. */
+load.cache[load.resolve("azurite/dist/src/common/Telemetry.js")] = /** @type {any} */ ({ loaded: true, exports: { AzuriteTelemetryClient: { TraceRequest() {} } } });
+
 async function start(service, { title: Service, speedUp }) {
   const logger = part("common/Logger");
   const metadata = new (part(`${service}/persistence/Loki${Service}MetadataStore`))(service, true);
