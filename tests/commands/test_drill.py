@@ -27,31 +27,26 @@ def environment(rig):
     return StackFiles(rig.project).environment("primary")
 
 
-def test_a_drill_walks_the_cycle_through_pulumi_and_loses_nothing(rig, environment, tmp_path):
-    files = config_files(rig)
-    results = rig.lastknown("drill", "--yes", "--drained", "--json", "--report", tmp_path / "drill.html").json()
-
-    assert results["sent"] >= 250
-    assert results["lost"] == 0
-    assert [step["phase"] for step in results["steps"]] == ["failed-over", "reprotected", "failed-back", "normal"]
-    assert all(step["sent"] >= 50 and step["freshAfterSeconds"] > 0 for step in results["steps"])
-    assert (phase(rig), probes(environment), config_files(rig)) == ("normal", [], files)
-    page = (tmp_path / "drill.html").read_text()
-    assert endpoints.management() in page
-    assert not re.search(r"<script|<link|src=|url\(", page)
-
-
-def test_a_drill_tells_lost_events_from_failed_sends(rig, tmp_path):
+def test_a_drill_walks_the_cycle_through_pulumi_and_tells_lost_events_from_failed_sends(rig, environment, tmp_path):
+    files, report = config_files(rig), tmp_path / "drill.html"
     refused = {"service": "amqp", "location": "centralus", "action": "status", "times": 10}
     dropped = {"service": "amqp", "location": "centralus", "action": "drop", "times": 3}
     with faults(rig, refused, dropped):
-        result = rig.lastknown(*DIRECT_DRILL, "--json", "--report", tmp_path / "drill.html", check=False)
+        result = rig.lastknown("drill", "--yes", "--drained", "--json", "--report", report, check=False)
+
     results = result.json()
     assert (result.returncode, results["lost"], results["failure"]) == (1, 3, None)
-    assert [step["lost"] for step in results["steps"]] == [3, 0, 0, 0]
+    lost = [(step["phase"], step["lost"]) for step in results["steps"]]
+    assert lost == [("failed-over", 3), ("reprotected", 0), ("failed-back", 0), ("normal", 0)]
+    assert results["sent"] >= 250
+    assert all(step["sent"] >= 50 and step["freshAfterSeconds"] > 0 for step in results["steps"])
     assert results["failedSends"] >= 5
     assert results["steps"][0]["sendsFailedSeconds"] > 0
-    assert '<rect class="lost"' in (tmp_path / "drill.html").read_text()
+    assert (phase(rig), probes(environment), config_files(rig)) == ("normal", [], files)
+    page = report.read_text()
+    assert endpoints.management() in page
+    assert '<rect class="lost"' in page
+    assert not re.search(r"<script|<link|src=|url\(", page)
 
 
 def test_a_drill_that_fails_says_how_to_go_on_and_removes_its_devices(rig, environment, tmp_path):

@@ -27,6 +27,7 @@ STACKS = ("primary", "secondary")
 OUTSIDE = dict(os.environ)
 # One for the whole process: aiohttp decides whom it trusts when it is imported.
 AUTHORITY = trustme.CA()
+PULUMIS_PROCESSES = ("pulumi", "sandbox.provider", "release.stand_in")
 # Here, so that no test, benchmark or script can drive a sandbox without it.
 guard.install()
 
@@ -36,7 +37,9 @@ def _speed_up_pulumi(sandbox):
     sandbox.environment |= {"GOGC": "800", "PULUMI_SKIP_CHECKPOINTS": "true"}
     (sandbox.root / "guard/pip.py").write_text("print([])")
     with (sandbox.root / "guard/sitecustomize.py").open("a") as start_up:
-        start_up.write("import gc, sys\nif 'pulumi' in str(sys.orig_argv):\n    gc.disable()\n")
+        start_up.write(
+            f"import gc, sys\nif any(map(str(sys.orig_argv).count, {PULUMIS_PROCESSES})):\n    gc.disable()\n"
+        )
 
 
 def eventually(condition, timeout=90):

@@ -11,9 +11,12 @@ import requests
 
 from ingest.services import endpoints
 from tests.support.cloud import bearer
+from tests.support.pages import settings_in
 from tests.support.rig import STACKS, Rig, eventually
 
 QUICK = {"reprotectQuietSeconds": 1, "reprotectDrainSeconds": 30, "maxDelaySeconds": 0, "partitions": 2}
+# All that the manual turns on for senders and readers, so that their tests share one deployment.
+DOCUMENTED = settings_in("send.md", "read.md#Current state", "read.md#Notifications", "read.md#History")
 SUFFIX = "<the sandbox's host suffix>"
 
 

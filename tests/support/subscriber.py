@@ -11,7 +11,6 @@ from ingest.services import endpoints
 from tests.support.pages import settings_in
 from tests.support.rig import ROOT, STACKS
 
-# With history too, so that the tests of both share one deployment.
 NOTIFYING = settings_in("read.md#Notifications", "read.md#History")
 [SUBSCRIBER] = NOTIFYING["subscribers"]["alarms"]
 

@@ -16,18 +16,18 @@ from ingest.merging.device import forget
 from ingest.services import endpoints
 from lastknown.events import sending
 from tests.support.cloud import arm, faults, guid, outage
-from tests.support.pages import run_snippets, settings_in
+from tests.support.pages import run_snippets
 from tests.support.region import Region, body_of, new_id
 from tests.support.rig import STACKS, eventually
+from tests.support.snapshots import DOCUMENTED
 from tests.support.stacks import walk
 
-SETTINGS = settings_in("read.md#Current state", "send.md")
-[READER], [SENDER], [SAS_SENDER] = SETTINGS["readers"], SETTINGS["senders"], SETTINGS["sasSenders"]
+[READER], [SENDER], [SAS_SENDER] = DOCUMENTED["readers"], DOCUMENTED["senders"], DOCUMENTED["sasSenders"]
 
 
 @pytest.fixture(scope="module")
 def rig(snapshots):
-    with snapshots.restore(partitions=4, **SETTINGS) as rig:
+    with snapshots.restore(**DOCUMENTED) as rig:
         yield rig
 
 
@@ -180,7 +180,7 @@ def test_send_says_what_was_accepted_before_it_failed(rig, region):
         return sum(partition.last_sequence_number + 1 for partition in region.backlog())
 
     before, events = held(), lines(*({"deviceId": f"pump-{n}"} for n in range(40)))
-    with faults(rig, {"service": "amqp", "path": "Partitions/2$", "action": "status"}):
+    with faults(rig, {"service": "amqp", "path": "Partitions/1$", "action": "status"}):
         failed = rig.lastknown("send", "--lines", stdin=events, check=False)
     pattern = r"accepted (\d+) events: all (\d+) before stdin:(\d+), and (\d+) after it"
     accepted, earlier, line, later = map(int, re.search(pattern, failed.stderr).groups())

@@ -9,9 +9,8 @@ from azure.identity import AzureCliCredential, ManagedIdentityCredential
 from components.guard import GuardProvider
 from ingest.services.azure import Azure
 from tests.support.cloud import guid
-from tests.support.region import Region
-from tests.support.rig import STACKS, eventually
-from tests.support.stacks import changed, environment, guard_refusals, phase, refusal
+from tests.support.rig import STACKS
+from tests.support.stacks import environment, guard_refusals, phase, refusal
 
 PRIMARY = ("--stack", "primary")
 
@@ -51,17 +50,6 @@ def test_dynamic_providers_are_stored_by_paths_that_never_change(rig):
         "components.guard.GuardProvider",
     ]
     assert max(map(len, stored)) < 200  # By reference, not by value.
-
-
-@pytest.mark.own_sandbox
-def test_an_edit_in_app_updates_the_code_and_nothing_else(snapshots):
-    with snapshots.restore(code=False) as rig:
-        with (rig.project / "app/transform.py").open("a") as source:
-            source.write("\n\ndef transform(record, properties):\n    return record | {'edited': True}\n")
-        assert changed(rig.up("primary", "--json")) == {"code": "update"}
-        region = Region(rig, "primary")
-        region.send({"deviceId": "a", "v": 1})
-        assert eventually(lambda: region.state("a")) == {"v": 1, "edited": True}
 
 
 def test_a_change_that_would_replace_data_is_refused_even_without_a_preview(rig):

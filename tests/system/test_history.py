@@ -28,6 +28,7 @@ from tests.support.cloud import faults
 from tests.support.history import account, all_text, compact, names, viewed
 from tests.support.region import DECODER, Region, fresh, new_id
 from tests.support.rig import STACKS
+from tests.support.snapshots import DOCUMENTED
 from tests.support.subscriber import NOTIFYING
 
 READER = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -37,7 +38,7 @@ REFUSED = {"service": "blob", "action": "status", "status": 400}
 
 @pytest.fixture(scope="module")
 def regions(snapshots):
-    with snapshots.restore(code=False, **NOTIFYING) as rig:
+    with snapshots.restore(code=False, **DOCUMENTED) as rig:
         yield [Region(rig, stack) for stack in STACKS]
 
 

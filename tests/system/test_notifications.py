@@ -22,14 +22,15 @@ from tests.support.cloud import apart, bus_namespace, faults, grant, name_of, pu
 from tests.support.cosmos import counting
 from tests.support.region import DECODER, Region, fresh, new_id
 from tests.support.rig import STACKS, eventually
-from tests.support.subscriber import NOTIFYING, SUBSCRIBER, subscribed
+from tests.support.snapshots import DOCUMENTED
+from tests.support.subscriber import SUBSCRIBER, subscribed
 
 BUS_DOWN = {"service": "servicebus", "action": "status"}
 
 
 @pytest.fixture(scope="module")
 def regions(snapshots):
-    with snapshots.restore(code=False, **NOTIFYING) as rig:
+    with snapshots.restore(code=False, **DOCUMENTED) as rig:
         yield [Region(rig, stack) for stack in STACKS]
 
 
@@ -228,7 +229,7 @@ def test_watch_shows_both_regions_as_text_and_needs_an_operator(regions, receive
 
 @pytest.mark.own_sandbox
 def test_check_and_status_prove_the_deployed_path_and_a_failing_subscriber_gets_its_message_again(snapshots):
-    with snapshots.restore(**NOTIFYING) as rig:
+    with snapshots.restore(**DOCUMENTED) as rig:
         region, tries = Region(rig, "primary"), []
         assert rig.lastknown("check", "--json").json()["notified"]
         assert region.depths() == {"alarms": (0, 0)}
@@ -252,7 +253,7 @@ def test_check_and_status_prove_the_deployed_path_and_a_failing_subscriber_gets_
 
 @pytest.mark.own_sandbox
 def test_no_outage_of_ours_makes_the_fleet_silent_and_its_own_does(snapshots):
-    with snapshots.restore(code=False, **NOTIFYING) as rig:
+    with snapshots.restore(code=False, **DOCUMENTED) as rig:
         result = rehearse_silence(rig, devices=5, silent_after=2, outage=4)
     assert result == {
         "our outage": 0,

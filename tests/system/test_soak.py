@@ -3,11 +3,11 @@ import pytest
 from benchmarks.soak import BLOWS, soak
 from benchmarks.soak_messages import Doors
 from tests.support.offline import at
-from tests.support.subscriber import NOTIFYING
+from tests.support.snapshots import DOCUMENTED
 
 
 def test_under_faults_in_both_regions_documents_match_the_model_and_each_broken_event_has_one_letter(snapshots):
-    with snapshots.restore(code=False, **NOTIFYING) as rig:
+    with snapshots.restore(code=False, **DOCUMENTED) as rig:
         result = soak(rig, events=1350, seed=1)
 
     assert result.passed, result
