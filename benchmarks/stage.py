@@ -10,7 +10,7 @@ import sys
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -133,7 +133,7 @@ class Stage:
         cloud.put(f"{self._account}/sqlDatabases/{DATABASE}/containers/{name}", {"resource": resource})
 
         folder = self._rig.sandbox.root / name
-        recipe = Recipe(BATCH_SIZE, DEFAULTS.max_delay_seconds, str(fleet.schema or ""), fleet.message)
+        recipe = replace(Recipe.of(DEFAULTS), protobuf_schema=str(fleet.schema or ""), protobuf_message=fleet.message)
         zipfile.ZipFile(io.BytesIO(build_zip(ROOT, recipe))).extractall(folder)
         if entry:
             (folder / "function_app.py").rename(folder / "published_app.py")

@@ -26,10 +26,10 @@ class Recipe:
 
     batch_size: int
     max_delay_seconds: int
-    protobuf_schema: str = ""
-    protobuf_message: str = ""
-    history: bool = False
-    prefetch: int = 50
+    protobuf_schema: str
+    protobuf_message: str
+    history: bool
+    prefetch: int
 
     @classmethod
     def of(cls, config: Config) -> Self:

@@ -18,8 +18,9 @@ import cbor2
 import fastavro
 import pytest
 
-from components.release.package import Recipe, build_zip
+from components.release.package import build_zip
 from lastknown.cli import main
+from tests.support import offline
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -290,7 +291,7 @@ def test_the_avro_recipes_files_get_into_the_zip_and_work_from_there(tmp_path):
     for name in (*left_out, "schemas/v2.avsc"):
         (app / name).write_text("{}")
 
-    archive = zipfile.ZipFile(io.BytesIO(build_zip(tmp_path, Recipe(batch_size=100, max_delay_seconds=0))))
+    archive = zipfile.ZipFile(io.BytesIO(build_zip(tmp_path, offline.recipe())))
     names = set(archive.namelist())
     assert names >= {"transform.py", "avro_values.py", "reading.avsc", "schemas/v2.avsc"}
     assert not names & left_out

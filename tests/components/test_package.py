@@ -5,15 +5,13 @@ import zipfile
 
 import pytest
 
-from components.config.parsing import parse_config
-from components.release.package import Recipe, build_zip
+from components.release.package import build_zip
 from ingest.errors import Problem
+from tests.support.offline import recipe
 
-RECIPE = Recipe(batch_size=500, max_delay_seconds=90)
 
-
-def contents(project, recipe=RECIPE):
-    with zipfile.ZipFile(io.BytesIO(build_zip(project, recipe))) as archive:
+def contents(project, **settings):
+    with zipfile.ZipFile(io.BytesIO(build_zip(project, recipe(**settings)))) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 
@@ -25,14 +23,14 @@ def write(project, name, text=""):
 
 def test_the_zip_depends_on_content_alone(tmp_path):
     transform = write(tmp_path, "transform.py", "# mine")
-    before = build_zip(tmp_path, RECIPE)
+    before = build_zip(tmp_path, recipe())
     os.utime(transform, (1, 1))
     transform.chmod(0o755)
     for junk in ("local.settings.json", ".env", "__pycache__/x.pyc", "transform.py~", ".venv/lib/x.py"):
         write(tmp_path, junk, "secret")
-    assert build_zip(tmp_path, RECIPE) == before
+    assert build_zip(tmp_path, recipe()) == before
     write(tmp_path, "transform.py", "# edited")
-    assert build_zip(tmp_path, RECIPE) != before
+    assert build_zip(tmp_path, recipe()) != before
 
 
 def test_a_project_overlays_the_bundled_app_and_adds_to_its_requirements(tmp_path):
@@ -45,8 +43,8 @@ def test_a_project_overlays_the_bundled_app_and_adds_to_its_requirements(tmp_pat
 
 
 def test_batching_settings_reach_the_trigger(tmp_path):
-    def trigger(recipe):
-        return json.loads(contents(tmp_path, recipe)["host.json"])["extensions"]["eventHubs"]
+    def trigger(**settings):
+        return json.loads(contents(tmp_path, **settings)["host.json"])["extensions"]["eventHubs"]
 
     expected = {
         "maxEventBatchSize": 500,
@@ -56,14 +54,13 @@ def test_batching_settings_reach_the_trigger(tmp_path):
         "targetUnprocessedEventThreshold": 1000,
         "batchCheckpointFrequency": 1,
     }
-    assert expected.items() <= trigger(RECIPE).items()
-    place = {"name": "fleet", "role": "primary", "primaryLocation": "first", "secondaryLocation": "second"}
+    assert expected.items() <= trigger(batchSize=500, maxDelaySeconds=90).items()
     for settings, prefetch in (({}, 50), ({"instanceMemoryMb": 512}, 5), ({"prefetchCount": 2000}, 2000)):
-        assert trigger(Recipe.of(parse_config(place | settings)))["prefetchCount"] == prefetch
-    assert "minEventBatchSize" not in trigger(Recipe(batch_size=500, max_delay_seconds=0))
+        assert trigger(**settings)["prefetchCount"] == prefetch
+    assert "minEventBatchSize" not in trigger(maxDelaySeconds=0)
 
 
 def test_code_that_does_not_compile_is_not_published(tmp_path):
     write(tmp_path, "transform.py", "def transform(:\n")
     with pytest.raises(Problem, match=r"app/transform\.py, line 1"):
-        build_zip(tmp_path, RECIPE)
+        build_zip(tmp_path, recipe())

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from components.release.package import Recipe, build_zip
+from components.release.package import build_zip
 from components.release.rehearsal import rehearse
 from ingest.errors import Problem
 from lastknown.scaffold import write_project
+from tests.support.offline import recipe
 
 TRANSFORM = "def transform(record, properties):\n    {}\n"
 GOOD = TRANSFORM.format("return record")
@@ -22,7 +23,7 @@ def objection(tmp_path):
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(text)
         try:
-            rehearse(tmp_path, build_zip(tmp_path, Recipe(100, 0)), json.dumps(settings))
+            rehearse(tmp_path, build_zip(tmp_path, recipe()), json.dumps(settings))
         except Problem as problem:
             return str(problem)
         return ""

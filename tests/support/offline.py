@@ -3,6 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from components.config.parsing import parse_config
+from components.release.package import Recipe
 from components.release.trial import try_events
 from ingest.decoding.records import Decoder
 from ingest.decoding.user_code import UserCode
@@ -42,3 +44,8 @@ def through_cosmos(value):
     if isinstance(value, list):
         return [through_cosmos(item) for item in value]
     return int(float(value)) if type(value) in (int, float) and float(value).is_integer() else value
+
+
+def recipe(**settings):
+    place = {"name": "fleet", "role": "primary", "primaryLocation": "first", "secondaryLocation": "second"}
+    return Recipe.of(parse_config(place | settings))

@@ -14,6 +14,7 @@ from azure.storage.blob import StorageErrorCode
 from azure.storage.blob._shared.response_handlers import process_storage_error
 from azure.storage.blob.aio import ContainerClient
 
+from ingest.services import endpoints
 from ingest.services.parallel import for_each
 
 AT_ONCE: Final = 16
@@ -28,6 +29,11 @@ SHORT_RETRIES: Final[Mapping[str, Any]] = {
     "random_jitter_range": 0.2,
 }
 _PROPERTIES: Final = ("Content-Length", "Etag", "Last-Modified")
+
+
+def client_options() -> dict[str, Any]:
+    """For an asynchronous client of blobs or queues."""
+    return {**SHORT_RETRIES, "use_env_settings": endpoints.behind_proxy()}
 
 
 class Listed(NamedTuple):

@@ -45,8 +45,7 @@ class History(AbstractAsyncContextManager["History"]):
     """Nothing connects until it is used."""
 
     def __init__(self, account: str, credential: AsyncTokenCredential) -> None:
-        options = {**blobs.SHORT_RETRIES, "use_env_settings": endpoints.behind_proxy()}
-        self.account = BlobServiceClient(endpoints.storage(account, "blob"), credential, **options)
+        self.account = BlobServiceClient(endpoints.storage(account, "blob"), credential, **blobs.client_options())
         self.blobs = self.account.get_container_client(HISTORY_CONTAINER)
         self.erasures = self.account.get_container_client(ERASURE_CONTAINER)
         self._requests: dict[str, bytes] = {}

@@ -17,7 +17,7 @@ from ingest.decoding.properties import IOT_HUB_DEVICE_ID, partition_key
 from ingest.event import Rejection
 from ingest.merging.dead_letter import to_letter
 from ingest.services import endpoints
-from ingest.services.blobs import AT_ONCE, SHORT_RETRIES
+from ingest.services.blobs import AT_ONCE, client_options
 from ingest.services.parallel import for_each
 from ingest.settings import MAX_COUNTED, Settings
 
@@ -66,9 +66,8 @@ class Label(NamedTuple):
 class LetterBox:
     def __init__(self, settings: Settings, credential: AsyncTokenCredential) -> None:
         blobs, queues = (endpoints.storage(settings.dead_letter_storage, service) for service in ("blob", "queue"))
-        options = {**SHORT_RETRIES, "use_env_settings": endpoints.behind_proxy()}
-        self.blobs = ContainerClient(blobs, settings.dead_letter_container, credential, **options)
-        self._queue = QueueClient(queues, settings.dead_letter_queue, credential, **options)
+        self.blobs = ContainerClient(blobs, settings.dead_letter_container, credential, **client_options())
+        self._queue = QueueClient(queues, settings.dead_letter_queue, credential, **client_options())
 
     async def post(self, rejections: Collection[Rejection]) -> None:
         """Safe to repeat: an event keeps its first letter, and each attempt sends a notice."""
