@@ -28,7 +28,8 @@ def cost_note(query: Query, indexed_paths: Sequence[str], *, last_heard_indexed:
     indexed = any(path[: len(entry)] == entry for entry in map(split_path, indexed_paths) for path in paths)
     if indexed or (query.silent_since and last_heard_indexed):
         return None
-    entries = dict.fromkeys(map(join_path, paths))
+    # The id is kept beside the state, so no index would find it there. `why_no_match` says what to do.
+    entries = dict.fromkeys(join_path(path) for path in paths if path != ("deviceId",))
     remedies = [f"add {' or '.join(entries)} to `indexedPaths`"] if entries else []
     if query.silent_since:
         remedies.append("set `silentAfterMinutes`, which indexes lastHeard and turns on messages about silence")

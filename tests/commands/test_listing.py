@@ -83,6 +83,7 @@ def test_a_value_is_a_parameter_and_a_name_is_quoted():
         (["celsius>8"], True, True, None),
         (["celsius>8", "gps.latitude>1"], True, False, None),
         (["celsius!=8"], False, False, None),
+        (["deviceId=trailer-7"], False, False, None),
     ],
 )
 def test_the_note_on_cost_names_the_index_that_is_missing(conditions, silent, heard_indexed, remedy):
