@@ -2,20 +2,22 @@
 
 import argparse
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from components.release.trial import Trial, as_events, read_events, try_events
+from ingest.decoding.paths import join_path, split_path
 from ingest.decoding.records import HUB_ID_PATH
 from ingest.decoding.tally import Guess
 from ingest.decoding.values import describable
 from ingest.errors import Problem
-from ingest.event import Event
+from ingest.event import Event, Record
 from ingest.merging.dead_letter import brief
 from ingest.services.azure import Azure
 from lastknown.events.bodies import add_body_options, blank_event, read_bodies
 from lastknown.events.decoding import transform_prints_aside, trial_decoder
-from lastknown.terminal import print_json, print_lines, printable
+from lastknown.repair.field_paths import similar_field, values_at
+from lastknown.terminal import print_json, print_lines, printable, tell
 from lastknown.ui.times import parse_time
 from lastknown.ui.wording import counted, device_lines
 
@@ -70,13 +72,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, _azure: Azure) -> int:
     with transform_prints_aside():
-        decoder = trial_decoder(arguments.stack, dict(map(_setting, arguments.set)), arguments.transform)
+        config, decoder = trial_decoder(arguments.stack, dict(map(_setting, arguments.set)), arguments.transform)
         trial = try_events(_events(arguments), decoder)
     if arguments.json:
         print_json(trial.to_json())
     else:
         _show(trial, by_source=arguments.events is None)
+    for line in _misspelt(config.watched_fields, [device.state for device in trial.devices.values()]):
+        tell(line)
     return 1 if trial.rejections else 0
+
+
+def _misspelt(watched_fields: Iterable[str], states: Sequence[Record]) -> Iterator[str]:
+    """A field that is merely absent may come in another event. One that is nearly there would never be announced."""
+    for field in watched_fields:
+        if any(values_at(state, split_path(field)) for state in states):
+            continue
+        if similar := next(filter(None, (similar_field(field, state) for state in states)), None):
+            yield f"watchedFields has {field}, which none of these devices has; did you mean {join_path(similar)}?"
 
 
 def _setting(assignment: str) -> tuple[str, object]:

@@ -25,17 +25,18 @@ def project_decoder(project: Path, config: Config, transform: Path | None = None
     return _decoder(project, config, _load_transform(transform or project / "app" / "transform.py"))
 
 
-def trial_decoder(stack: str, overrides: Mapping[str, Any], transform: Path | None) -> Decoder:
-    """The same with overrides, and with the defaults where there is no project. It needs no subscription."""
+def trial_decoder(stack: str, overrides: Mapping[str, Any], transform: Path | None) -> tuple[Config, Decoder]:
+    """The same and its config, with overrides. Without a project it has the defaults. It needs no subscription."""
     if schema := overrides.get("protobufSchema"):
         overrides = {**overrides, "protobufSchema": str(Path(str(schema)).absolute())}
     try:
         project = find_project()
     except Problem:
         config = parse_config({**_NO_PROJECT, **overrides})
-        return _decoder(Path(), config, _load_transform(transform) if transform else UserCode())
+        return config, _decoder(Path(), config, _load_transform(transform) if transform else UserCode())
     files = StackFiles(project)
-    return project_decoder(project, parse_config({**files.settings(files.values(stack)), **overrides}), transform)
+    config = parse_config({**files.settings(files.values(stack)), **overrides})
+    return config, project_decoder(project, config, transform)
 
 
 def transform_prints_aside() -> AbstractContextManager[object]:

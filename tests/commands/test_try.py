@@ -126,6 +126,17 @@ def test_a_setting_overrides_the_projects_and_can_unset_it(try_, project):
     assert states(try_("--json", "--set", "readingsPath=", stdin=body)[1]) == {"a": {"data": {"v": 1}}}
 
 
+@pytest.mark.parametrize(
+    ("watched", "meant"),
+    [("state.door", "door"), ("cargo.too_warm", "cargo.tooWarm"), ("door", None), ("Lid", None), ("absent", None)],
+)
+def test_a_watched_field_that_is_nearly_there_is_pointed_out(try_, project, watched, meant):
+    configure(project / "Pulumi.primary.yaml", watchedFields=[watched])
+    body = b'[{"deviceId": "a", "door": 1, "lid": 1, "cargo": {"tooWarm": true}}, {"deviceId": "b", "Lid": 1}]'
+    code, printed = try_(stdin=body)
+    assert (code, re.findall(r"did you mean (.+)\?", printed)) == (0, [meant] if meant else [])
+
+
 def test_the_projects_schema_is_found_from_its_root(try_, project, monkeypatch):
     (project / "meter.proto").write_text((ROOT / "examples/protobuf/meter.proto").read_text())
     configure(project / "Pulumi.primary.yaml", protobufSchema="meter.proto", protobufMessage="example.Reading")
