@@ -65,14 +65,19 @@ PYTHON = $(if $(shell test -x $(CONDA_PYTHON) && echo yes),$(CONDA_PYTHON),$(INS
 .uv/python: | $(UV)
 	! command -v micromamba || micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channels --channel conda-forge python=3.13
 
+# Of the provider's 200 services, only those that we import are compiled. The others take longer than all the rest.
+PROVIDER := .venv/lib/python3.13/site-packages/pulumi_azure_native
+SERVICES = $(sort $(shell grep -rh --include=*.py '^from pulumi_azure_native import' components | cut -d' ' -f4- | tr -d ,))
 .venv/installed: pyproject.toml requirements.txt requirements-dev.txt | $(UV) .uv/python
 	$(UV) venv --quiet --allow-existing --python "$(PYTHON)" .venv
-	$(UV) pip install --quiet --python .venv --compile-bytecode -r requirements.txt -r requirements-dev.txt
+	$(UV) pip install --quiet --python .venv -r requirements.txt -r requirements-dev.txt
+	$(BIN)/python -m compileall -q -j0 -x pulumi_azure_native .venv/lib
+	$(BIN)/python -m compileall -q -j0 -l $(PROVIDER) $(addprefix $(PROVIDER)/,config $(SERVICES))
 	touch $@
 
 # Update the lock with `npm install --engine-strict --omit-lockfile-registry-resolved` on Node 20, so that it suits
 # that version and any registry. ESLint 10.10 and later depend on packages that ask for Node 22.
-node_modules/.installed: package.json package-lock.json | .venv/installed
+node_modules/.installed: package.json package-lock.json | $(if $(shell command -v npm),,.venv/installed)
 	command -v npm >/dev/null || $(BIN)/lastknown sandbox install
 	npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
