@@ -3,6 +3,7 @@
 While a test or a module uses one of these fixtures, the test process is inside that sandbox (see `Rig.active`).
 """
 
+import gc
 import importlib
 import os
 import signal
@@ -12,7 +13,7 @@ from unittest.mock import patch
 import pytest
 
 from components.failover import cycle, observation
-from tests.support.rig import AUTHORITY, OUTSIDE, Rig
+from tests.support.rig import AUTHORITY, GC_THRESHOLD, OUTSIDE, Rig
 from tests.support.snapshots import Snapshots
 
 LONGEST = (
@@ -37,6 +38,7 @@ NO_IDENTITY = {
 
 
 def pytest_configure():
+    gc.set_threshold(GC_THRESHOLD)
     # A shell starts a background job with Ctrl-C ignored, and the processes that we interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.update(NO_IDENTITY)

@@ -27,19 +27,19 @@ STACKS = ("primary", "secondary")
 OUTSIDE = dict(os.environ)
 # One for the whole process: aiohttp decides whom it trusts when it is imported.
 AUTHORITY = trustme.CA()
-PULUMIS_PROCESSES = ("pulumi", "sandbox.provider", "release.stand_in")
+# Most processes last seconds, and spend a tenth of that looking for garbage among what they import.
+GC_THRESHOLD = 200_000
 # Here, so that no test, benchmark or script can drive a sandbox without it.
 guard.install()
 
 
-def _speed_up_pulumi(sandbox):
-    """An operation lasts seconds and collects no garbage worth its time. Its plugin is there without asking pip."""
+def _speed_up(sandbox):
+    """Pulumi's plugin is there without asking pip. A benchmark's processes collect garbage as Azure's would."""
     sandbox.environment |= {"GOGC": "800", "PULUMI_SKIP_CHECKPOINTS": "true"}
     (sandbox.root / "guard/pip.py").write_text("print([])")
-    with (sandbox.root / "guard/sitecustomize.py").open("a") as start_up:
-        start_up.write(
-            f"import gc, sys\nif any(map(str(sys.orig_argv).count, {PULUMIS_PROCESSES})):\n    gc.disable()\n"
-        )
+    if "pytest" in sys.modules:
+        with (sandbox.root / "guard/sitecustomize.py").open("a") as start_up:
+            start_up.write(f"import gc\ngc.set_threshold({GC_THRESHOLD})\n")
 
 
 def eventually(condition, timeout=90):
@@ -92,7 +92,7 @@ class Rig:
                 (project / "samples/reading.json").unlink()
             sandbox = Sandbox(project, authority=AUTHORITY).__enter__()
         sandbox.environment[STRICT] = "1" if strict else ""
-        _speed_up_pulumi(sandbox)
+        _speed_up(sandbox)
         try:
             yield cls(sandbox)
         finally:
