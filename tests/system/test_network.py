@@ -69,7 +69,15 @@ def test_our_own_network_carries_a_drill_from_inside_and_a_failover_from_outside
     assert rig.lastknown("history", "a", "--json").json()
 
     with calling_from(rig, OUTSIDE_ADDRESS):
-        for command in ("send", "check", "device a", "history a", "dead-letters list", "drill --yes"):
+        for command in (
+            "send",
+            "check",
+            "device a",
+            "history a",
+            "dead-letters list",
+            "watch --timeout 60",
+            "drill -y",
+        ):
             refused = rig.lastknown(*command.split(), stdin='{"deviceId": "a", "v": 2}', check=False)
             assert (refused.returncode, refused.stderr) == (1, f"lastknown: {SHUT_OUT}\n"), command
         status = rig.lastknown("status", check=False).stdout
