@@ -1,6 +1,7 @@
 """The process of a rehearsal. It starts in the unpacked zip, and writes what it objects to, or nothing, to a file."""
 
 import importlib
+import os
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -90,3 +91,4 @@ if __name__ == "__main__":
     except Problem as problem:
         objection = str(problem)
     Path(verdict).write_text(objection, "utf-8", "backslashreplace")
+    os._exit(0)  # A thread that the user's code has started harms no function, and must not hold up the verdict.

@@ -59,6 +59,11 @@ def test_packages_that_are_listed_and_those_that_they_need_can_be_imported(objec
     assert objection(files) == ""
 
 
+def test_a_thread_that_the_code_leaves_running_is_no_objection(objection):
+    source = f"import threading\nthreading.Thread(target=threading.Event().wait).start()\n{GOOD}"
+    assert objection({"app/transform.py": source}) == ""
+
+
 def test_samples_are_read_with_the_settings_and_can_have_properties(objection):
     events = [{"body": {"v": 1}, "properties": {"serial": "a"}}, {"body": {"v": 1}}]
     files = {"samples/hub.events.json": json.dumps(events)}
