@@ -39,7 +39,7 @@ def _speed_up(sandbox):
     (sandbox.root / "guard/pip.py").write_text("print([])")
     if "pytest" in sys.modules:
         with (sandbox.root / "guard/sitecustomize.py").open("a") as start_up:
-            start_up.write(f"import gc\ngc.set_threshold({GC_THRESHOLD})\n")
+            start_up.write(f"import atexit, gc\ngc.set_threshold({GC_THRESHOLD})\natexit.register(gc.freeze)\n")
 
 
 def eventually(condition, timeout=90):
