@@ -109,7 +109,7 @@ class Config(PayloadSettings):
     protect_data: bool = True
     """Makes Pulumi refuse to delete or replace anything that holds data."""
     zone_redundant: Annotated[bool, Pinned("host_storage"), _STANDBY_ZONES] = True
-    """Spreads this region's Cosmos DB replica and host storage over availability zones."""
+    """Spreads this region's Cosmos DB replica, host storage and history over availability zones."""
 
     senders: Principals = ()
     """Object ids that may send events."""
