@@ -40,7 +40,7 @@ COMMANDS = {
     "devices": Command("list or count the devices that meet some conditions", "stack json", allowed="readers"),
     "history": Command("show one device's past readings, or write a report of them", "stack json", allowed="readers"),
     "status": Command("show the phase, the lag, and whether the standby could take over", "stack json"),
-    "check": Command("send a canary through the alias and wait for its document", "stack json"),
+    "check": Command("send a probe through the alias and wait for its document", "stack json"),
     "failover": Command("point the alias at the standby region", "stack yes"),
     "drill": Command("rehearse the whole failover cycle under load, and measure it", "stack yes json"),
     "dead-letters": Command("list, show, replay or purge what could not be stored"),

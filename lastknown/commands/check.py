@@ -1,4 +1,4 @@
-"""`lastknown check`: send a canary through the alias, and wait for its document."""
+"""`lastknown check`: send a probe through the alias, and wait for its document."""
 
 import argparse
 
@@ -30,11 +30,11 @@ def run(arguments: argparse.Namespace, azure: Azure) -> int:
         )
     elif result.seconds is None:
         print(
-            f"{host} accepted the canary, but {location} did not store it within {result.timeout:g} s; "
+            f"{host} accepted the probe, but {location} did not store it within {result.timeout:g} s; "
             "`lastknown status` shows whether its function is stopped or behind."
         )
     else:
-        print(f"The canary went through {host}, and was stored in {location} after {result.seconds:.1f} s.")
+        print(f"The probe went through {host}, and was stored in {location} after {result.seconds:.1f} s.")
         if result.notified is not None:
             print("Service Bus took its message, which no subscriber gets." if result.notified else NOT_NOTIFIED)
     return 0 if result.passed else 1

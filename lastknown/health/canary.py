@@ -24,7 +24,7 @@ SENDING_SECONDS = 100
 POLL_SECONDS = 0.1
 REMOVAL_SECONDS = 10
 NOT_NOTIFIED = (
-    "The canary's message did not reach Service Bus; deploy the settings if they are new, "
+    "The probe's message did not reach Service Bus; deploy the settings if they are new, "
     "or read the function's warnings on the dashboard."
 )
 

@@ -132,7 +132,7 @@ class Topic:
                 )
                 sent.append(device_id)
             except ServiceBusError as error:  # It must not cost the real messages a rest.
-                logger.warning("A canary's message could not be scheduled: %s", describe(error))
+                logger.warning("A probe's message could not be scheduled: %s", describe(error))
 
     def _wrap(self, device_id: str, message: Message) -> "ServiceBusMessage":
         from azure.servicebus import ServiceBusMessage
